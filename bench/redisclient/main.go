@@ -19,7 +19,7 @@ import (
 )
 
 // The keys of one shard of a ledger.
-var shardKeys = []string{"records", "index", "tally"}
+var shardKeys = []string{"records", "index", "tally", "keys"}
 
 // record is laid out as the store's script expects: a token, the running state, and
 // enough bytes to be of a usual size.
@@ -40,9 +40,13 @@ func run(ctx context.Context, rounds int, duration time.Duration) (err error) {
 	if err != nil {
 		return err
 	}
-	script, err := os.ReadFile(filepath.Join(root, "ledger", "redis", "swap.lua"))
-	if err != nil {
-		return err
+	var script []byte
+	for _, name := range []string{"keyentry.lua", "swap.lua"} {
+		part, err := os.ReadFile(filepath.Join(root, "ledger", "redis", name))
+		if err != nil {
+			return err
+		}
+		script = append(script, part...)
 	}
 	server, err := testdb.Redis(ctx)
 	if err != nil {
@@ -92,7 +96,7 @@ func run(ctx context.Context, rounds int, duration time.Duration) (err error) {
 func claim(ctx context.Context, c client, ids []string) error {
 	var args []string
 	for _, id := range ids {
-		args = append(args, id, "", record)
+		args = append(args, id, "", record, "")
 	}
 	return c.swap(ctx, slices.Repeat(shardKeys, len(ids)), args)
 }

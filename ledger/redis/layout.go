@@ -12,12 +12,15 @@ import (
 	"github.com/semel/semel/ledger/internal/codec"
 )
 
-// In formats 1 and 2, a record's ID picks one of 32 shards. A shard is three keys in
+// In formats 1 and 2, a record's ID picks one of 32 shards. A shard is four keys in
 // one cluster slot, none with a time to live:
 //
 //	PREFIX:{TAG}:records  hash of ID to value
 //	PREFIX:{TAG}:index    sorted set of rank + ID, in byte order
 //	PREFIX:{TAG}:tally    hash of group to the number of settled records
+//	PREFIX:{TAG}:keys     sorted set of the mark of a record's key + ID, in byte order
+//
+// The first release does not keep the last of these, so it is read only in format 2.
 //
 // A value is token (8 bytes), rank (9), length of group (4), group, rest. A rank is
 // the state, and then the expiry of a settled record or zeros. The scripts read
@@ -34,12 +37,12 @@ var shardTags = [...]int{
 	12, 115, 27, 5, 63, 74, 56, 41, 13, 114, 26, 4, 62, 75, 57, 40,
 }
 
-type shard struct{ records, index, tally string }
+type shard struct{ records, index, tally, keys string }
 
 func shardsOf(prefix string) (shards [len(shardTags)]shard) {
 	for i, tag := range shardTags {
 		stem := fmt.Sprintf("%s:{%d}:", prefix, tag)
-		shards[i] = shard{stem + "records", stem + "index", stem + "tally"}
+		shards[i] = shard{stem + "records", stem + "index", stem + "tally", stem + "keys"}
 	}
 	return shards
 }

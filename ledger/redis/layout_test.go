@@ -22,7 +22,7 @@ func TestFormatOneNeverChanges(t *testing.T) {
 	unpacked, err := unpack(row.ID, want)
 	require.NoError(t, err)
 	require.Equal(t, row, unpacked)
-	require.Equal(t, shard{"semel:{117}:records", "semel:{117}:index", "semel:{117}:tally"}, shardsOf("semel")[shardOf(row.ID)])
+	require.Equal(t, shard{"semel:{117}:records", "semel:{117}:index", "semel:{117}:tally", "semel:{117}:keys"}, shardsOf("semel")[shardOf(row.ID)])
 	require.Equal(t, [...]int{
 		10, 117, 25, 7, 61, 76, 54, 43, 11, 116, 24, 6, 60, 77, 55, 42,
 		12, 115, 27, 5, 63, 74, 56, 41, 13, 114, 26, 4, 62, 75, 57, 40,

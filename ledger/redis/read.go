@@ -56,13 +56,14 @@ func (s *Store) get(id []byte) rueidis.Completed {
 
 // List implements [ledger.Store]. It lists state by state, open ones first, and
 // settled records by their expiry, latest first. A cursor is an entry of the index.
+// A search by key that may find applied writes lists them by ID instead.
 func (s *Store) List(ctx context.Context, q ledger.Query) (ledger.Page, error) {
+	if q.Key != "" && !listing.SkipsDone(q) {
+		return s.listByKey(ctx, q)
+	}
 	cursor, err := hex.DecodeString(q.Cursor)
 	if err != nil || len(cursor) != 0 && len(cursor) != entrySize {
 		return ledger.Page{}, listing.BadCursor(q.Cursor)
-	}
-	if q.Key != "" && !listing.SkipsDone(q) {
-		return s.listByKey(ctx, q, string(cursor))
 	}
 	var page ledger.Page
 	limit := listing.Limit(q)

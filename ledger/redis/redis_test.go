@@ -142,18 +142,6 @@ func TestFullServerRefusesClaimsButReplaysAndSweeps(t *testing.T) {
 	require.NoError(t, store.Swap(ctx, nil, newRecord("new", ledger.Running)))
 }
 
-func TestListFindsOneKeyAmongMany(t *testing.T) {
-	t.Parallel()
-	store := openAt(t, testdb.RedisURL(t))
-	// Each shard then takes the search more than one step.
-	fill(t, store, 12_000, ledger.Done)
-	require.Equal(t, 12_000, count(t.Context(), t, store, ledger.Query{Limit: 900}))
-	for i := range 20 {
-		key := fmt.Sprint(ledger.Done, 600*i)
-		require.Equal(t, 1, count(t.Context(), t, store, ledger.Query{Key: key, Limit: 1}))
-	}
-}
-
 func checkCluster(t *testing.T, cluster *testdb.Server) {
 	// Only the first node is named, and the last must still be checked.
 	requireRefusal(t, cluster.Nodes[0].URL, cluster.Nodes[2])

@@ -1,7 +1,6 @@
 package redis
 
 import (
-	"cmp"
 	"context"
 	_ "embed" // for the script
 	"encoding/hex"
@@ -9,7 +8,6 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/fxamacker/cbor/v2"
 	"github.com/redis/rueidis"
 
 	"github.com/semel/semel/internal/wire/identity"
@@ -18,34 +16,40 @@ import (
 	"github.com/semel/semel/ledger/internal/listing"
 )
 
-// searchStep is how many records of each shard the server reads at once. Claims wait meanwhile.
+// searchStep is how many records of each shard the server reads at once, where it has
+// no index of keys. Claims wait meanwhile.
 const searchStep = 256
 
-//go:embed search.lua
-var searchSource string
+var (
+	//go:embed search.lua
+	searchSource string
+	searchScript = keyEntrySource + searchSource
+)
 
-// listByKey is [Store.List] for one key. No index holds keys, so the server looks through
-// its records, and sends only those that may match. A look-up relies on this to find a
-// key's other callers: one page misses no record, even one that changes state meanwhile.
-func (s *Store) listByKey(ctx context.Context, q ledger.Query, cursor string) (ledger.Page, error) {
-	positions, err := s.searchKey(ctx, q.Key)
+// listByKey is [Store.List] for one key. A look-up relies on it to find a key's other
+// callers, so it goes by ID: a record that changes state between pages keeps its place.
+func (s *Store) listByKey(ctx context.Context, q ledger.Query) (ledger.Page, error) {
+	last, err := hex.DecodeString(q.Cursor)
+	if err != nil || len(last) != 0 && len(last) != len(ledger.Digest{}) {
+		return ledger.Page{}, listing.BadCursor(q.Cursor)
+	}
+	ids, err := s.searchKey(ctx, q.Key)
 	if err != nil {
 		return ledger.Page{}, s.failure("list", err)
 	}
 	var page ledger.Page
-	for _, position := range positions {
-		if cursor != "" && listingOrder(position, cursor) <= 0 {
+	for _, id := range ids {
+		if id <= string(last) {
 			continue
 		}
-		id := []byte(position[rankSize:])
-		value, err := s.client.Do(ctx, s.get(id)).AsBytes()
+		value, err := s.client.Do(ctx, s.get([]byte(id))).AsBytes()
 		if rueidis.IsRedisNil(err) {
 			continue
 		}
 		if err != nil {
 			return ledger.Page{}, s.failure("list", err)
 		}
-		row, err := unpack(id, value)
+		row, err := unpack([]byte(id), value)
 		if err != nil {
 			return ledger.Page{}, err
 		}
@@ -58,7 +62,7 @@ func (s *Store) listByKey(ctx context.Context, q ledger.Query, cursor string) (l
 		}
 		page.Records = append(page.Records, record)
 		if len(page.Records) == listing.Limit(q) {
-			page.Next = hex.EncodeToString([]byte(position))
+			page.Next = hex.EncodeToString(row.ID)
 			break
 		}
 	}
@@ -70,41 +74,35 @@ func wantsState(q ledger.Query, number int64) bool {
 		slices.ContainsFunc(q.States, func(s ledger.State) bool { return codec.StateNumber(s) == number })
 }
 
-// listingOrder compares positions: state by state, and within a state from the highest.
-func listingOrder(a, b string) int { return cmp.Or(cmp.Compare(a[0], b[0]), cmp.Compare(b, a)) }
-
-// searchKey returns the positions of the records that may have a key, in a listing's order.
+// searchKey returns, in order, the IDs of the records that may have a key.
 func (s *Store) searchKey(ctx context.Context, key string) ([]string, error) {
-	// Stored forms begin with their length, so a short key matches little by chance.
-	stored, _ := cbor.Marshal([]byte(key)) // bytes always encode
+	isIndexed := strconv.FormatBool(s.Format() >= ledger.Format2)
 	hidden := identity.HiddenKey(key)
-
-	cursors := map[string]string{}
+	cursors := map[shard]string{}
 	for _, shard := range s.shards {
-		cursors[shard.records] = "0"
+		cursors[shard] = "0"
 	}
-	// A scan may return a record twice.
-	positionsByID := map[string]string{}
+	var ids []string
 	for len(cursors) > 0 {
-		hashes := slices.Collect(maps.Keys(cursors))
-		steps := make([]rueidis.Completed, len(hashes))
-		for i, hash := range hashes {
-			steps[i] = s.client.B().Eval().Script(searchSource).Numkeys(1).Key(hash).
-				Arg(cursors[hash], strconv.Itoa(searchStep), string(stored), hidden).Build()
+		shards := slices.Collect(maps.Keys(cursors))
+		steps := make([]rueidis.Completed, len(shards))
+		for i, shard := range shards {
+			steps[i] = s.client.B().Eval().Script(searchScript).Numkeys(2).Key(shard.records, shard.keys).
+				Arg(cursors[shard], strconv.Itoa(searchStep), isIndexed, key, hidden).Build()
 		}
 		for i, result := range s.client.DoMulti(ctx, steps...) {
 			answer, err := result.AsStrSlice()
 			if err != nil {
 				return nil, err
 			}
-			cursors[hashes[i]] = answer[0]
+			cursors[shards[i]] = answer[0]
 			if answer[0] == "0" {
-				delete(cursors, hashes[i])
+				delete(cursors, shards[i])
 			}
-			for _, position := range answer[1:] {
-				positionsByID[position[rankSize:]] = position
-			}
+			ids = append(ids, answer[1:]...)
 		}
 	}
-	return slices.SortedFunc(maps.Values(positionsByID), listingOrder), nil
+	// A scan may return a record twice.
+	slices.Sort(ids)
+	return slices.Compact(ids), nil
 }

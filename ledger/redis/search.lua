@@ -1,13 +1,29 @@
--- Takes one step through a shard's records, from the cursor ARGV[1], over about ARGV[2]
--- of them. Its result is the next cursor, and then the rank and ID of each record whose
--- value holds ARGV[3] or ARGV[4].
-local step = redis.call('HSCAN', KEYS[1], ARGV[1], 'COUNT', ARGV[2])
+-- Finds the IDs of a shard's records that may have the key ARGV[4] or ARGV[5]. Its result
+-- is a cursor, which is 0 at the end, and then the IDs. If ARGV[3] is 'true' and the index
+-- of keys is whole, one call finds them all. Otherwise each call takes a step through about
+-- ARGV[2] records, from the cursor ARGV[1].
+local records, keys = KEYS[1], KEYS[2]
+local key, hidden = ARGV[4], ARGV[5]
+
+if ARGV[3] == 'true' and redis.call('ZCARD', keys) == redis.call('HLEN', records) then
+  local result = {'0'}
+  for _, mark in ipairs({keyMark(key), keyMark(hidden)}) do
+    local afterEveryID = string.rep('\255', 33)
+    for _, entry in ipairs(redis.call('ZRANGEBYLEX', keys, '[' .. mark, '(' .. mark .. afterEveryID)) do
+      result[#result + 1] = string.sub(entry, #mark + 1)
+    end
+  end
+  return result
+end
+
+local step = redis.call('HSCAN', records, ARGV[1], 'COUNT', ARGV[2])
 local result, fields, find = {step[1]}, step[2], string.find
-local key, hidden = ARGV[3], ARGV[4]
 for i = 1, #fields, 2 do
   local value = fields[i + 1]
+  -- A search of the whole value is quicker than keyOf, and rules out most records.
   if find(value, key, 22, true) or find(value, hidden, 22, true) then
-    result[#result + 1] = string.sub(value, 9, 17) .. fields[i]
+    local found = keyOf(value)
+    if found == key or found == hidden then result[#result + 1] = fields[i] end
   end
 end
 return result

@@ -23,12 +23,14 @@ const (
 )
 
 var (
+	//go:embed keyentry.lua
+	keyEntrySource string
 	//go:embed swap.lua
 	swapSource string
-	swapScript = newScript(swapSource)
+	swapScript = newScript(keyEntrySource + swapSource)
 	//go:embed sweep.lua
 	sweepSource string
-	sweepScript = rueidis.NewLuaScript(sweepSource)
+	sweepScript = rueidis.NewLuaScript(keyEntrySource + sweepSource)
 )
 
 // script keeps its source for a dedicated connection, which has no script cache.
@@ -93,20 +95,17 @@ func (s *Store) Swap(ctx context.Context, old, next *ledger.Record) error {
 func (s *Store) commit(swaps []*swap) error {
 	ctx, cancel := context.WithTimeout(context.Background(), commitTimeout) // shared, so no caller may cancel it
 	defer cancel()
-	keys := make([]string, 0, 3*len(swaps))
+	keys := make([]string, 0, 4*len(swaps))
 	args := make([]string, 0, 4*len(swaps))
-	for _, sw := range swaps {
-		shard := &s.shards[shardOf(sw.id)]
-		keys = append(keys, shard.records, shard.index, shard.tally)
-		args = append(args, string(sw.id), string(sw.token), rueidis.BinaryString(sw.value))
-	}
 	small := strconv.Itoa(memory.Small)
 	for _, sw := range swaps {
 		limit := ""
 		if sw.smallOnly {
 			limit = small
 		}
-		args = append(args, limit)
+		shard := &s.shards[shardOf(sw.id)]
+		keys = append(keys, shard.records, shard.index, shard.tally, shard.keys)
+		args = append(args, string(sw.id), string(sw.token), rueidis.BinaryString(sw.value), limit)
 	}
 	result, err := s.runReplicated(ctx, swapScript, keys, args)
 	if err != nil {
@@ -159,7 +158,7 @@ func (s *Store) Sweep(ctx context.Context, limit int) (int, error) {
 	var failed error
 	for i := 0; i < len(s.shards) && total < limit; i++ {
 		shard := &s.shards[(first+i)%len(s.shards)]
-		keys := []string{shard.records, shard.index, shard.tally}
+		keys := []string{shard.records, shard.index, shard.tally, shard.keys}
 		args := append([]string{strconv.Itoa(limit - total)}, ends...)
 		swept, err := sweepScript.Exec(ctx, s.client, keys, args).AsInt64()
 		total += int(swept)
