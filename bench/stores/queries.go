@@ -57,7 +57,24 @@ func measureQueries(ctx context.Context, postgresServer, redisServer *testdb.Ser
 			return err
 		}
 	}
-	return nil
+	return measureRedisFormat1(ctx, redisServer)
+}
+
+// measureRedisFormat1 takes the filled ledger for one of format 1, whose index of keys is not used.
+func measureRedisFormat1(ctx context.Context, server *testdb.Server) error {
+	if _, err := server.RedisCLI(ctx, "SET", "semel:format", "1"); err != nil {
+		return err
+	}
+	store, err := stores.Open(ctx, server.URL)
+	if err != nil {
+		return err
+	}
+	fmt.Println("Redis, on format 1")
+	err = printTimes([]query{
+		{"page of an absent key", listing(ctx, store, ledger.Query{Key: "absent"})},
+		{"upgrade", func() error { return store.Upgrade(ctx) }},
+	})
+	return errors.Join(err, store.Close())
 }
 
 func measureStore(ctx context.Context, store stores.Store, records int, size func(stores.Store) (int64, error)) error {
@@ -71,25 +88,34 @@ func measureStore(ctx context.Context, store stores.Store, records int, size fun
 	}
 	fmt.Printf("  %-28s %7d\n", "bytes a record, less reply", int(bytes)/records-stock.ReplySize)
 
-	list := func(q ledger.Query) func() error {
-		return func() error { _, err := ledger.ListCurrent(ctx, store, q); return err }
-	}
-	for _, query := range []struct {
-		name string
-		run  func() error
-	}{
+	return printTimes([]query{
 		{"summary", func() error { _, err := ledger.Summarize(ctx, store); return err }},
-		{"first page", list(ledger.Query{})},
-		{"page of unknowns", list(ledger.Query{States: []ledger.State{ledger.Unknown}})},
-		{"page of an absent key", list(ledger.Query{Key: "absent"})},
-		{"page of an absent route", list(ledger.Query{Route: "absent"})},
-	} {
+		{"first page", listing(ctx, store, ledger.Query{})},
+		{"page of unknowns", listing(ctx, store, ledger.Query{States: []ledger.State{ledger.Unknown}})},
+		{"page of an absent key", listing(ctx, store, ledger.Query{Key: "absent"})},
+		{"page of an absent route", listing(ctx, store, ledger.Query{Route: "absent"})},
+	})
+}
+
+type query struct {
+	name string
+	run  func() error
+}
+
+func listing(ctx context.Context, store stores.Store, q ledger.Query) func() error {
+	return func() error {
+		_, err := ledger.ListCurrent(ctx, store, q)
+		return err
+	}
+}
+
+func printTimes(queries []query) error {
+	for _, q := range queries {
 		started := time.Now()
-		if err := query.run(); err != nil {
+		if err := q.run(); err != nil {
 			return err
 		}
-		took := time.Since(started)
-		fmt.Printf("  %-28s %7s\n", query.name, took.Round(time.Millisecond))
+		fmt.Printf("  %-28s %7s\n", q.name, time.Since(started).Round(time.Millisecond))
 	}
 	return nil
 }

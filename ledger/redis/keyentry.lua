@@ -1,11 +1,13 @@
 -- The other scripts begin with these functions, which make the entries of a shard's
 -- index of keys.
 
+local longNumbers = {[24] = '>I1', [25] = '>I2', [26] = '>I4', [27] = '>I8'}
+
 -- head reads the head of a CBOR item. It returns the head's number and the place after it.
 local function head(value, at)
   local number = string.byte(value, at) % 32
   if number < 24 then return number, at + 1 end
-  return struct.unpack('>I' .. 2 ^ (number - 24), value, at + 1)
+  return struct.unpack(longNumbers[number], value, at + 1)
 end
 
 -- keyOf returns the key in a record's value. It follows the group, and two times.

@@ -7,8 +7,8 @@ local key, hidden = ARGV[4], ARGV[5]
 
 if ARGV[3] == 'true' and redis.call('ZCARD', keys) == redis.call('HLEN', records) then
   local result = {'0'}
+  local afterEveryID = string.rep('\255', 17)
   for _, mark in ipairs({keyMark(key), keyMark(hidden)}) do
-    local afterEveryID = string.rep('\255', 33)
     for _, entry in ipairs(redis.call('ZRANGEBYLEX', keys, '[' .. mark, '(' .. mark .. afterEveryID)) do
       result[#result + 1] = string.sub(entry, #mark + 1)
     end
