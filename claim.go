@@ -8,7 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/semel/semel/internal/wire/evidence"
 	"github.com/semel/semel/internal/wire/identity"
 	"github.com/semel/semel/ledger"
 	"github.com/semel/semel/outcome"
@@ -112,13 +111,6 @@ func (c *Claim) ID() ledger.Digest { return c.id }
 // digest if it is over 255 bytes long or is not printable text.
 func (c *Claim) Key() string { return c.key }
 
-// Scope returns a digest of the operation's scope, or zero if it has none.
-func (c *Claim) Scope() ledger.Digest {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.record.Scope
-}
-
 // DeriveKey returns a key for one step of the operation, such as a call to another
 // service. It is the same on every retry, and differs by namespace, scope, key and
 // step. It is 32 lower-case hexadecimal digits.
@@ -131,20 +123,6 @@ func (c *Claim) History() outcome.History {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.history
-}
-
-// Rivals returns what the ledger has of other callers' writes under the same key: the
-// reply of one that was applied, and a zero reply for one that may have been. A
-// look-up by key needs it to tell their rows from this write's.
-func (c *Claim) Rivals(ctx context.Context) ([]outcome.Reply, error) {
-	c.mu.Lock()
-	record := c.record
-	c.mu.Unlock()
-	if record.Scope.IsZero() && !c.guard.sawScope.Load() {
-		// Without scopes a key has one record, and the search reads the whole namespace.
-		return nil, nil
-	}
-	return evidence.Rivals(ctx, c.guard.config.Store, &record)
 }
 
 // Now implements [outcome.Journal] with the ledger's clock.

@@ -46,11 +46,8 @@ func (c *Claim) attempted(v outcome.Verdict) {
 	c.advance(h)
 }
 
-var _ history.Journal = (*Claim)(nil)
-
-// NoteReply is called by a sender, and is not for other use. The record's history keeps
-// the start of the last attempt's reply, which left the write in doubt.
-func (c *Claim) NoteReply(reply outcome.Reply) {
+// NoteReply implements [claimed.Claim].
+func (c innerClaim) NoteReply(reply outcome.Reply) {
 	if c.guard.config.OmitBodies && len(reply.Body) > 0 {
 		reply.BodyOmitted = true
 	}

@@ -7,9 +7,9 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/semel/semel/internal/wire/claimed"
 	"github.com/semel/semel/internal/wire/history"
 	"github.com/semel/semel/internal/wire/httpmsg"
-	"github.com/semel/semel/internal/wire/linger"
 	"github.com/semel/semel/internal/wire/memory"
 	"github.com/semel/semel/internal/wire/wait"
 	"github.com/semel/semel/ledger"
@@ -25,12 +25,9 @@ const (
 	lateBodyTimeout = 10 * time.Second
 )
 
-var _ linger.Journal = (*Claim)(nil)
-
-// Linger is called by a sender whose Options.Linger is set, and is not for other use.
-// The claim takes over an attempt that has timed out. Its record is unknown meanwhile,
-// and turns done if the attempt succeeds. A shutdown does not wait for that.
-func (c *Claim) Linger(attempt linger.Attempt) bool {
+// Linger implements [claimed.Claim]. The record is unknown meanwhile, and turns done if
+// the attempt succeeds. A shutdown does not wait for that.
+func (c innerClaim) Linger(attempt claimed.Attempt) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.finished || c.work != nil || c.ended == nil {
@@ -68,7 +65,7 @@ func (e *engine) linger(pool *memory.Pool, listen func(context.Context)) bool {
 }
 
 // listen waits for a lingering attempt, and records how it ended.
-func (c *Claim) listen(stopped context.Context, attempt linger.Attempt) {
+func (c *Claim) listen(stopped context.Context, attempt claimed.Attempt) {
 	ctx, cancel := context.WithTimeout(stopped, attempt.Limit)
 	defer cancel()
 	select {

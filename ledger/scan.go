@@ -5,6 +5,8 @@ import (
 	"iter"
 	"slices"
 	"time"
+
+	"github.com/semel/semel/internal/wire/bookkeeping"
 )
 
 // ListCurrent is [Store.List] for records as they stand now: one whose lease has
@@ -30,7 +32,7 @@ func ListCurrent(ctx context.Context, store Store, q Query) (Page, error) {
 		otherState := len(wanted) > 0 && !slices.Contains(wanted, r.State)
 		tooEarly := r.Updated.Before(since.Truncate(time.Millisecond))
 		tooLate := !q.Before.IsZero() && !r.Updated.Before(q.Before)
-		unasked := isBookkeeping(r.Namespace) && q.Namespace != r.Namespace
+		unasked := bookkeeping.Includes(r.Namespace) && q.Namespace != r.Namespace
 		return otherState || tooEarly || tooLate || unasked
 	})
 	return page, nil
@@ -66,7 +68,9 @@ func Summarize(ctx context.Context, store Store) ([]Group, error) {
 	if err != nil {
 		return nil, err
 	}
-	groups = slices.DeleteFunc(groups, func(g Group) bool { return g.State == Running || isBookkeeping(g.Namespace) })
+	groups = slices.DeleteFunc(groups, func(g Group) bool {
+		return g.State == Running || bookkeeping.Includes(g.Namespace)
+	})
 	index := make(map[Group]int, len(groups))
 	for i, g := range groups {
 		key := Group{Namespace: g.Namespace, Route: g.Route, State: g.State, Reason: g.Reason, Period: g.Period.UTC()}
@@ -79,7 +83,7 @@ func Summarize(ctx context.Context, store Store) ([]Group, error) {
 			return nil, err
 		}
 		for _, stored := range page.Records {
-			if isBookkeeping(stored.Namespace) {
+			if bookkeeping.Includes(stored.Namespace) {
 				continue
 			}
 			r := stored.At(store.Now())

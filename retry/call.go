@@ -12,7 +12,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/semel/semel/internal/wire/history"
+	"github.com/semel/semel/internal/wire/claimed"
 	"github.com/semel/semel/internal/wire/httpmsg"
 	"github.com/semel/semel/internal/wire/span"
 	"github.com/semel/semel/internal/wire/wait"
@@ -341,12 +341,12 @@ func (c *call) note() {
 
 // noteReply shows a ledger the reply that raised a doubt, before a later step replaces it.
 func (c *call) noteReply(reply outcome.Reply) {
-	journal, keeps := c.options.Journal.(history.Journal)
-	if keeps && c.history.Last.Outcome == outcome.Unknown {
+	claim := claimed.Of(c.options.Journal)
+	if claim != nil && c.history.Last.Outcome == outcome.Unknown {
 		// The body has been decompressed.
 		reply.Header = reply.Header.Clone()
 		reply.Header.Del("Content-Encoding")
-		journal.NoteReply(reply)
+		claim.NoteReply(reply)
 	}
 }
 

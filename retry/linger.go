@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/semel/semel/internal/wire/claimed"
 	"github.com/semel/semel/internal/wire/httpmsg"
-	"github.com/semel/semel/internal/wire/linger"
 	"github.com/semel/semel/outcome"
 )
 
@@ -17,8 +17,8 @@ var errLingering = fmt.Errorf("%w; still listening for a late answer", context.D
 
 // lingering is the part of an attempt that lets it outlive its call.
 type lingering struct {
-	call    *call
-	journal linger.Journal
+	call  *call
+	claim claimed.Claim
 	// unlink stops the call's context from ending the attempt.
 	unlink func() bool
 	// overdue takes the timeout while the attempt waits for the reply's header.
@@ -36,12 +36,12 @@ type roundTripped struct {
 // resends, since a late success could not say which copy it belongs to.
 func (c *call) newAttempt() *attempt {
 	timeout := c.attemptTimeout()
-	journal, canLinger := c.options.Journal.(linger.Journal)
+	claim := claimed.Of(c.options.Journal)
 	resends := c.plan.Repeatable || c.plan.TrustMissing
-	if !canLinger || resends || c.options.Linger <= 0 || timeout <= 0 || c.ctx.Err() != nil {
+	if claim == nil || resends || c.options.Linger <= 0 || timeout <= 0 || c.ctx.Err() != nil {
 		return newAttempt(c.ctx, timeout)
 	}
-	l := &lingering{call: c, journal: journal, overdue: make(chan struct{})}
+	l := &lingering{call: c, claim: claim, overdue: make(chan struct{})}
 	a := &attempt{lingering: l}
 	a.ctx, a.cancel = context.WithCancelCause(context.WithoutCancel(c.ctx))
 	l.unlink = context.AfterFunc(c.ctx, func() { a.cancel(context.Cause(c.ctx)) })
@@ -73,7 +73,7 @@ func (a *attempt) roundTrip(base http.RoundTripper, r *http.Request) (*http.Resp
 	case <-l.overdue:
 	}
 	// The rest of a body must not follow later: it is the caller's, and gone once the call ends.
-	if l.sentWhole.Load() && l.unlink() && l.journal.Linger(a.late(done)) {
+	if l.sentWhole.Load() && l.unlink() && l.claim.Linger(a.late(done)) {
 		return nil, errLingering
 	}
 	a.cancel(context.DeadlineExceeded)
@@ -82,7 +82,7 @@ func (a *attempt) roundTrip(base http.RoundTripper, r *http.Request) (*http.Resp
 }
 
 // late describes the attempt to its new owner.
-func (a *attempt) late(done <-chan roundTripped) linger.Attempt {
+func (a *attempt) late(done <-chan roundTripped) claimed.Attempt {
 	// A copy of the call judges the answer, by the rules that a prompt one would have met.
 	judge := *a.lingering.call
 	await := func(ctx context.Context) (*http.Response, outcome.Verdict) {
@@ -99,5 +99,5 @@ func (a *attempt) late(done <-chan roundTripped) linger.Attempt {
 		}
 		return judge.response, v
 	}
-	return linger.Attempt{Limit: judge.options.Linger, Await: await}
+	return claimed.Attempt{Limit: judge.options.Linger, Await: await}
 }

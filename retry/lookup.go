@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/semel/semel/internal/wire/claimed"
 	"github.com/semel/semel/internal/wire/evidence"
 	"github.com/semel/semel/outcome"
 )
@@ -164,14 +165,12 @@ func (l Lookup) lookup(ctx context.Context, op *Operation) (outcome.Finding, out
 		return outcome.Missing, outcome.Reply{}, nil
 	}
 
-	if journal, ok := op.call.options.Journal.(rivalJournal); ok {
-		rivals, err := journal.Rivals(ctx)
-		if err != nil {
-			return unsettled(err)
-		}
-		if gap := evidence.RivalGap(result.Row, search.Key, rivals); gap != nil {
-			return unsettled(gap)
-		}
+	rivals, err := rivalsIn(ctx, op.call.options.Journal)
+	if err != nil {
+		return unsettled(err)
+	}
+	if gap := evidence.RivalGap(result.Row, search.Key, rivals); gap != nil {
+		return unsettled(gap)
 	}
 	found := outcome.Reply{Status: cmp.Or(l.Status, http.StatusOK), Header: reply.Header, Body: reply.Body}
 	if l.Found != "" {
@@ -181,9 +180,20 @@ func (l Lookup) lookup(ctx context.Context, op *Operation) (outcome.Finding, out
 	return result.Finding, found, err
 }
 
-// rivalJournal is a journal that knows of other callers' writes under the same key.
+// rivalJournal is a journal that is no claim, and yet knows of other callers' writes.
 type rivalJournal interface {
 	Rivals(ctx context.Context) ([]outcome.Reply, error)
+}
+
+// rivalsIn returns the writes of a key's other callers, as far as a journal knows of them.
+func rivalsIn(ctx context.Context, journal outcome.Journal) ([]outcome.Reply, error) {
+	if claim := claimed.Of(journal); claim != nil {
+		return claim.Rivals(ctx)
+	}
+	if other, ok := journal.(rivalJournal); ok {
+		return other.Rivals(ctx)
+	}
+	return nil, nil
 }
 
 func (l Lookup) search(op *Operation) (*evidence.Search, error) {

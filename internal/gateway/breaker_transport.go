@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/semel/semel"
+	"github.com/semel/semel/internal/wire/claimed"
 	"github.com/semel/semel/internal/wire/endpoint"
 	"github.com/semel/semel/internal/wire/httpmsg"
 	"github.com/semel/semel/internal/wire/identity"
@@ -35,7 +36,7 @@ func (s *Settings) endpointOf(r *http.Request) string {
 // subject that a token merely claims would let one caller pause another.
 func (s *Settings) callerOf(r *http.Request, claim *semel.Claim) uint64 {
 	if s.Scope.NamesCallers() {
-		return maphash.Comparable(callerSeed, claim.Scope())
+		return maphash.Comparable(callerSeed, claimed.Of(claim).Scope())
 	}
 	var digest maphash.Hash
 	digest.SetSeed(callerSeed)

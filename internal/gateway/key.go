@@ -8,6 +8,7 @@ import (
 
 	"github.com/semel/semel"
 	"github.com/semel/semel/internal/recipe"
+	"github.com/semel/semel/internal/wire/claimed"
 	"github.com/semel/semel/internal/wire/httpmsg"
 	"github.com/semel/semel/internal/wire/identity"
 	"github.com/semel/semel/outcome"
@@ -78,7 +79,7 @@ func (h *Handler) checkSharedKey(ctx context.Context, claim *semel.Claim, key st
 	if !mayResend || sent == "" || sent == key || key != claim.DeriveKey(recipe.KeyStep) {
 		return nil
 	}
-	rivals, err := claim.Rivals(ctx)
+	rivals, err := claimed.Of(claim).Rivals(ctx)
 	if len(rivals) > 0 {
 		return &retry.EvidenceError{
 			Cause: "another caller's write went to the upstream under the same key, and a resend may get its reply",

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/semel/semel/internal/wire/bookkeeping"
 	"github.com/semel/semel/internal/wire/identity"
 	"github.com/semel/semel/ledger"
 )
@@ -166,7 +167,7 @@ func List(
 // Get returns an operation's record, or [ledger.ErrNotFound]. Semel's own records are no operations.
 func Get(ctx context.Context, store ledger.Store, id ledger.Digest) (ledger.Record, error) {
 	record, err := store.Get(ctx, id)
-	if err == nil && isBookkeeping(record.Namespace) {
+	if err == nil && bookkeeping.Includes(record.Namespace) {
 		return ledger.Record{}, ledger.ErrNotFound
 	}
 	return record, err

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/semel/semel"
+	"github.com/semel/semel/internal/wire/bookkeeping"
 	"github.com/semel/semel/internal/wire/identity"
 	"github.com/semel/semel/ledger"
 	"github.com/semel/semel/outcome"
@@ -78,7 +79,7 @@ type Receipt struct {
 
 // ReceiptID returns the ID that the receipt of a key has.
 func ReceiptID(key string) ledger.Digest {
-	return ledger.NewID(ledger.Receipts, ledger.Digest{}, identity.StoredKey(key))
+	return ledger.NewID(bookkeeping.Receipts, ledger.Digest{}, identity.StoredKey(key))
 }
 
 // SettleOnce is [Settler.Settle] under Semel's own guard: every request with the same key
@@ -91,7 +92,7 @@ func (s Settler) SettleOnce(ctx context.Context, key string, decisions []Decisio
 		return Receipt{}, &RequestError{err}
 	}
 	// The guard's faults come back as errors, and its one warning is about unknown writes.
-	guard, err := semel.New(semel.Config{Store: s.Store, Name: ledger.Receipts, Logger: slog.New(slog.DiscardHandler)})
+	guard, err := semel.New(semel.Config{Store: s.Store, Name: bookkeeping.Receipts, Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		return Receipt{}, err
 	}
@@ -296,7 +297,7 @@ func ReadReceipt(ctx context.Context, store ledger.Store, id ledger.Digest) (Rec
 	if err != nil {
 		return Receipt{}, err
 	}
-	if record.Namespace != ledger.Receipts || record.State == ledger.Released || record.Expired(store.Now()) {
+	if record.Namespace != bookkeeping.Receipts || record.State == ledger.Released || record.Expired(store.Now()) {
 		return Receipt{}, ledger.ErrNotFound
 	}
 	return receiptOf(record.At(store.Now()))
@@ -327,7 +328,7 @@ func ListReceipts(
 	if err != nil {
 		return nil, "", 0, err
 	}
-	finished := Filter{Namespace: ledger.Receipts, States: []ledger.State{ledger.Done}}
+	finished := Filter{Namespace: bookkeeping.Receipts, States: []ledger.State{ledger.Done}}
 	for _, c := range counts {
 		if finished.covers(c) {
 			total += c.Count

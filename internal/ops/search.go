@@ -7,6 +7,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/semel/semel/internal/wire/bookkeeping"
 	"github.com/semel/semel/internal/wire/identity"
 	"github.com/semel/semel/ledger"
 )
@@ -149,7 +150,7 @@ func visitUnscoped(
 ) error {
 	tried := map[string]bool{}
 	for _, g := range groups {
-		if tried[g.Namespace] || isBookkeeping(g.Namespace) || f.Namespace != "" && g.Namespace != f.Namespace {
+		if tried[g.Namespace] || bookkeeping.Includes(g.Namespace) || f.Namespace != "" && g.Namespace != f.Namespace {
 			continue
 		}
 		tried[g.Namespace] = true
@@ -168,9 +169,4 @@ func visitUnscoped(
 		}
 	}
 	return nil
-}
-
-// isBookkeeping reports whether a namespace holds Semel's own records, which are no operations.
-func isBookkeeping(namespace string) bool {
-	return namespace == ledger.Observations || namespace == ledger.Receipts
 }

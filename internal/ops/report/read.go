@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/semel/semel/internal/wire/bookkeeping"
 	"github.com/semel/semel/internal/wire/observed"
 	"github.com/semel/semel/ledger"
 )
@@ -45,7 +46,7 @@ func Read(ctx context.Context, store ledger.Store, options Options) (*Report, er
 	t := &traffic{counted: map[int]int{}, numbers: map[observed.Kind]int{}}
 	// A scan may give a record twice, and each of its keys would look repeated.
 	seen := map[ledger.Digest]bool{}
-	query := ledger.Query{Namespace: ledger.Observations, Since: options.Since, Limit: pageSize}
+	query := ledger.Query{Namespace: bookkeeping.Observations, Since: options.Since, Limit: pageSize}
 	for record, err := range ledger.Scan(ctx, store, query) {
 		if err != nil {
 			return nil, err

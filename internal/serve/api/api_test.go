@@ -18,6 +18,7 @@ import (
 	"github.com/semel/semel/internal/ops"
 	"github.com/semel/semel/internal/ops/opstest"
 	"github.com/semel/semel/internal/testkit/testproc"
+	"github.com/semel/semel/internal/wire/bookkeeping"
 	"github.com/semel/semel/ledger"
 	"github.com/semel/semel/outcome"
 )
@@ -104,7 +105,7 @@ func TestASettlementHappensOnce(t *testing.T) {
 	require.ElementsMatch(t, []string{"a", "b", "c"}, c.list("").keys())
 	require.Empty(t, c.list("q=once").Operations)
 	require.Equal(t, http.StatusNotFound, c.call(http.MethodGet, "/api/v1/operations/"+ops.ReceiptID("once").String(), "").Status)
-	require.NotContains(t, opstest.Call(t, http.MethodGet, c.url+"/metrics", "", "Authorization", ann).Body, ledger.Receipts)
+	require.NotContains(t, opstest.Call(t, http.MethodGet, c.url+"/metrics", "", "Authorization", ann).Body, bookkeeping.Receipts)
 }
 
 func TestAVerdictThatWasNotRecordedIsNoSuccess(t *testing.T) {

@@ -17,6 +17,7 @@ import (
 	"github.com/semel/semel/internal/ops/opstest"
 	"github.com/semel/semel/internal/serve/admin"
 	"github.com/semel/semel/internal/testkit/testdb"
+	"github.com/semel/semel/internal/wire/bookkeeping"
 	"github.com/semel/semel/ledger"
 )
 
@@ -125,7 +126,7 @@ func TestAStoredVerdictIsNeverCalledUnsaved(t *testing.T) {
 }
 
 func TestAnInterruptedSettlementIsNoWriteToSettle(t *testing.T) {
-	receipt := opstest.Record("k", ledger.Unknown, func(r *ledger.Record) { r.Namespace = ledger.Receipts })
+	receipt := opstest.Record("k", ledger.Unknown, func(r *ledger.Record) { r.Namespace = bookkeeping.Receipts })
 	store := opstest.NewLedger(t, receipt)
 	home := serve(t, store, admin.Config{})
 	require.Equal(t, http.StatusNotFound, get(t, home+"/ops/"+receipt.ID.String()).Status)

@@ -165,11 +165,6 @@ func Superseding(r *ledger.Record, reply outcome.Reply) []byte {
 	return encode(events)
 }
 
-// Journal is an [outcome.Journal] that keeps the replies which a sender goes on from.
-type Journal interface {
-	NoteReply(outcome.Reply)
-}
-
 // AddReply returns a history whose last attempt has its reply, which the caller has cut short.
 func AddReply(stored []byte, reply outcome.Reply) []byte {
 	events := Read(stored)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/fxamacker/cbor/v2"
 
+	"github.com/semel/semel/internal/wire/bookkeeping"
 	"github.com/semel/semel/ledger"
 	"github.com/semel/semel/outcome"
 )
@@ -108,8 +109,8 @@ func (b *Batch) record(key string, now time.Time) (*ledger.Record, error) {
 	b.Format = format
 	body, err := cbor.Marshal(b)
 	return &ledger.Record{
-		ID:        ledger.NewID(ledger.Observations, ledger.Digest{}, key),
-		Namespace: ledger.Observations,
+		ID:        ledger.NewID(bookkeeping.Observations, ledger.Digest{}, key),
+		Namespace: bookkeeping.Observations,
 		Key:       key,
 		Token:     ledger.NewToken(),
 		State:     ledger.Done,
