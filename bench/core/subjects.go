@@ -97,6 +97,7 @@ func rateComparisons() []comparison {
 		{swept, middleware},
 		{inRelease(swept), inRelease(middleware)},
 		{subject{name: "encrypted", store: onSQLite, encrypted: true}, middleware},
+		{subject{name: "with an index of keys", store: onSQLite, flags: []string{"-index-keys"}}, middleware},
 		{middleware, bare},
 		{subject{name: "middleware on PostgreSQL", store: onPostgres}, bare},
 		{subject{name: "replay of a recent key", store: onSQLite, keys: recentKeys}, bare},

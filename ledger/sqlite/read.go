@@ -80,19 +80,10 @@ func (s *Store) measure(ctx context.Context, id ledger.Digest) error {
 
 // List implements [ledger.Store].
 func (s *Store) List(ctx context.Context, q ledger.Query) (ledger.Page, error) {
-	where, args, err := listing.Where(q)
+	query, args, err := listQuery(q)
 	if err != nil {
 		return ledger.Page{}, err
 	}
-	from := "semel_records NOT INDEXED"
-	if listing.SkipsDone(q) {
-		from = "semel_records INDEXED BY semel_records_open"
-	}
-	limit := listing.Limit(q)
-	// The inner query sorts row numbers alone, which an index can supply.
-	query := fmt.Sprintf(`SELECT %s, seq FROM semel_records
-		WHERE seq IN (SELECT seq FROM %s WHERE %s ORDER BY seq DESC LIMIT %d)
-		ORDER BY seq DESC`, columns, from, where, limit)
 	var last int64
 	scan := func(rows *sql.Rows, r *ledger.Record) (err error) {
 		var row codec.Row
@@ -107,10 +98,30 @@ func (s *Store) List(ctx context.Context, q ledger.Query) (ledger.Page, error) {
 		return ledger.Page{}, fmt.Errorf("list ledger %s: %w", s.path, err)
 	}
 	page := ledger.Page{Records: records}
-	if len(records) == limit {
+	if len(records) == listing.Limit(q) {
 		page.Next = strconv.FormatInt(last, 10)
 	}
 	return page, nil
+}
+
+func listQuery(q ledger.Query) (query string, args []any, err error) {
+	where, args, err := listing.Where(q)
+	if err != nil {
+		return "", nil, err
+	}
+	from := "semel_records NOT INDEXED"
+	switch {
+	case listing.SkipsDone(q):
+		from = "semel_records INDEXED BY semel_records_open"
+	case q.Key != "":
+		// The ledger's operator may have added an index of keys.
+		from = "semel_records"
+	}
+	// The inner query sorts row numbers alone, which an index can supply.
+	query = fmt.Sprintf(`SELECT %s, seq FROM semel_records
+		WHERE seq IN (SELECT seq FROM %s WHERE %s ORDER BY seq DESC LIMIT %d)
+		ORDER BY seq DESC`, columns, from, where, listing.Limit(q))
+	return query, args, nil
 }
 
 // Due implements [ledger.Queue].

@@ -6,6 +6,7 @@ import (
 	"context"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -22,6 +23,8 @@ type store interface {
 	crash(c *cluster, outage time.Duration)
 	// cutOff keeps a node from changing the ledger for a while.
 	cutOff(c *cluster, slot int, outage time.Duration)
+	// indexKeys adds the index that the manual advises for a ledger with many look-ups.
+	indexKeys(c *cluster)
 }
 
 type storeKind struct {
@@ -67,6 +70,17 @@ func (f fileStore) cutOff(c *cluster, _ int, outage time.Duration) {
 	require.NoError(c.t, tx.Rollback())
 }
 
+func (f fileStore) indexKeys(c *cluster) {
+	execute(c.t, string(f), `CREATE INDEX semel_records_key ON semel_records (key)`)
+}
+
+func execute(t *testing.T, location, statement string) {
+	db := openDatabase(t, location)
+	defer func() { require.NoError(t, db.Close()) }()
+	_, err := db.ExecContext(t.Context(), statement)
+	require.NoError(t, err)
+}
+
 // serverStore is a database server that each node reaches by a link of its own.
 type serverStore struct {
 	server *testdb.Server
@@ -100,4 +114,11 @@ func (s *serverStore) cutOff(_ *cluster, slot int, outage time.Duration) {
 	heal := s.links[slot].Partition(lease / 10)
 	defer heal()
 	time.Sleep(outage)
+}
+
+// The upgrade has indexed a Redis ledger.
+func (s *serverStore) indexKeys(c *cluster) {
+	if strings.HasPrefix(s.server.URL, "postgres") {
+		execute(c.t, s.server.URL, `CREATE INDEX CONCURRENTLY semel_records_key ON semel_records (key)`)
+	}
 }

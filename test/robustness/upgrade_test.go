@@ -71,6 +71,7 @@ func upgradeLedger(c *cluster, _ *rand.Rand) {
 	c.ops(&moved, "upgrade", "--yes")
 	require.Equal(c.t, 1, moved.From, "the ledger must have stayed as the release made it")
 	c.history.note("ledger upgraded", "")
+	c.store.indexKeys(c)
 	for slot := range clusterSize {
 		c.restart(slot)
 	}

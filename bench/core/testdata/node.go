@@ -32,6 +32,7 @@ var (
 	upstream    = flag.String("proxy", "", "be a plain reverse proxy to this URL")
 	transaction = flag.Bool("transaction", false, "use transactional mode")
 	insert      = flag.Bool("insert", false, "insert a row in each PostgreSQL transaction")
+	indexKeys   = flag.Bool("index-keys", false, "add the index of keys to a SQLite ledger")
 	sweeping    = flag.Bool("sweeping", false, "sweep a SQLite ledger only while writes arrive")
 )
 
@@ -67,6 +68,9 @@ func newHandler(ctx context.Context) http.Handler {
 	}
 	if *insert {
 		must(store.(*postgres.Store).Pool().Exec(ctx, `CREATE TABLE IF NOT EXISTS orders (id text PRIMARY KEY)`))
+	}
+	if *indexKeys {
+		must(store.(*sqlite.Store).DB().ExecContext(ctx, `CREATE INDEX semel_records_key ON semel_records (key)`))
 	}
 	guard := must(semel.New(semel.Config{Store: store}))
 	if *transaction {
