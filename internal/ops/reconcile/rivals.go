@@ -16,8 +16,8 @@ import (
 // evidence.Rivals, each is its reply if it was applied, and a zero reply if it may have been.
 type rivals map[ledger.Digest][]outcome.Reply
 
-// findRivals reads the ledger once for all of the records, since SQL stores do not index
-// keys. It reads past the job's filter, which could hide a rival.
+// findRivals reads the ledger once for all of the records, since it may have no index
+// of keys. It reads past the job's filter, which could hide a rival.
 func (j Job) findRivals(ctx context.Context, records []ledger.Record) (rivals, error) {
 	byKey := map[string][]*ledger.Record{}
 	for i := range records {

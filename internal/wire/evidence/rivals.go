@@ -10,7 +10,7 @@ import (
 
 // Rivals returns what the ledger has of other callers' writes under a record's key:
 // the reply of one that was applied, and a zero reply for one that may have been.
-// The SQL stores do not index keys, so there this reads the namespace through.
+// Where no index holds keys, this reads the namespace through.
 func Rivals(ctx context.Context, store ledger.Store, record *ledger.Record) ([]outcome.Reply, error) {
 	var replies []outcome.Reply
 	for other, err := range ledger.Scan(ctx, store, ledger.Query{Namespace: record.Namespace, Key: record.Key}) {
