@@ -92,7 +92,11 @@ func (s Settler) SettleOnce(ctx context.Context, key string, decisions []Decisio
 		return Receipt{}, &RequestError{err}
 	}
 	// The guard's faults come back as errors, and its one warning is about unknown writes.
-	guard, err := semel.New(semel.Config{Store: s.Store, Name: bookkeeping.Receipts, Logger: slog.New(slog.DiscardHandler)})
+	guard, err := semel.New(semel.Config{
+		Store:  s.Store,
+		Name:   bookkeeping.Receipts,
+		Logger: slog.New(slog.DiscardHandler),
+	})
 	if err != nil {
 		return Receipt{}, err
 	}
