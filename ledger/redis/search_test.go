@@ -115,3 +115,24 @@ func TestHoldersOfAKeyKeepTheirPages(t *testing.T) {
 	}
 	require.Equal(t, 6, count(ctx, t, store, ledger.Query{Key: "order-1", Cursor: first.Next}))
 }
+
+// The scripts read a record's key out of its value, past fields of any length.
+func FuzzIndexedKey(f *testing.F) {
+	f.Add("order-1", "POST /orders", int64(0), int64(1_800_000_000_000))
+	f.Add("\x00\xff", strings.Repeat("r", 300), int64(-1), int64(24))
+	server := testdb.Start(f, testdb.Redis)
+	f.Fuzz(func(t *testing.T, key, route string, until, updated int64) {
+		if key == "" {
+			return
+		}
+		store := openAt(t, server.URL)
+		record := newRecord(key, ledger.Unknown)
+		record.Route = route
+		record.Until = time.UnixMilli(until)
+		record.Updated = time.UnixMilli(updated)
+		require.NoError(t, store.Swap(t.Context(), nil, record))
+		require.False(t, findsKey(t, server, store, key))
+		require.NoError(t, store.Swap(t.Context(), record, nil))
+		require.Empty(t, cli(t, server, "KEYS *:keys"))
+	})
+}
